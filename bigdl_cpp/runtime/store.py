@@ -92,17 +92,18 @@ def _packed_files(
         yield from ((file, _read(place, file)) for file in wheel.files)
         return
     options, lock = settings.request_options(place), downloads / "lock"
-    for file in wheel.files:
+    for done, file in enumerate(wheel.files):
         part = download.Remote(
             place, file.packed_size, file.packed_sha256, {}, file.offset, options
         )
         try:
             download.fetch(part, downloads / file.packed_sha256, file.name, lock)
-            yield file, (downloads / file.packed_sha256).read_bytes()
         except download.NoRanges:
             whole = download.Remote(place, wheel.size, wheel.sha256, options=options)
             download.fetch(whole, downloads / wheel.name, wheel.project, lock)
-            yield file, _read(downloads / wheel.name, file)
+            yield from ((left, _read(downloads / wheel.name, left)) for left in wheel.files[done:])
+            return
+        yield file, (downloads / file.packed_sha256).read_bytes()
 
 
 def _read(wheel: Path, file: File) -> bytes:

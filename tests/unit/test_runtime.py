@@ -133,6 +133,8 @@ def test_a_server_without_ranges_gives_the_whole_wheel(world):
     world.index.has_ranges = False
     runtime("install", "--yes")
     assert held(world) == NEEDED
+    # One request that finds no ranges, and one for the wheel.
+    assert world.index.requests.count(f"/{WHEEL}") == 2
 
 
 @pytest.mark.parametrize("route", ["parts", "whole", "folder"])
