@@ -1,6 +1,7 @@
 """Names, the choice among a repository's files, and what may reach a path, a preset or a unit."""
 
 import configparser
+import os
 import sys
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
@@ -63,6 +64,10 @@ def test_no_name_leaves_its_cache(prefix, text):
     try:
         name = names.parse(prefix + text, {})
     except NoSuchModel:
+        return
+    # Windows finds the path x/.. even where there is no x.
+    if name.source == "file":
+        assert os.path.exists(prefix + text)
         return
     assert all(part.strip(".") for part in name.repository.split("/"))
     assert not {*str(name)} & {*"\\#;[]\n "}
