@@ -17,6 +17,9 @@ from builder.process import run
 from support import models, simulated_gpu, wine
 from support.product import Venv, build_wheel, user_environment
 
+# Most slow tests use one core. More workers would starve those that run a model on every core.
+TWO_FILES_AT_ONCE = ["--numprocesses", "2", "--dist", "loadfile"]
+
 
 def step(*arguments: str, **variables: str) -> None:
     click.echo(f"\n== {shlex.join(arguments)}")
@@ -83,6 +86,8 @@ def test_here(
     shortcuts = ["--draft", "--this-cpu"] if brief else []
     wheel = wheel or build_wheel("--backends", "all" if everything else "cpu,vulkan", *shortcuts)
     usual = ["tests/wheel", "-m", "not slow"] if brief else ["tests/wheel"]
+    if everything or thorough:
+        usual += TWO_FILES_AT_ONCE
     step("pytest", *(chosen or usual), BIGDL_CPP_TEST_WHEEL=str(wheel))
 
 

@@ -24,7 +24,16 @@ LINGER_SECONDS = 60
 # The mount manager is a process that each stat() would call, for three times the cost.
 SWITCHED_OFF = ("mscoree", "mshtml", "winemenubuilder.exe", "winedbg.exe", "mountmgr.sys")
 # Linux runs these for both systems.
-NOT_UNDER_WINE = ("auditwheel", "mypy", "playwright", "pymarian", "ruff", "types-", "uv")
+NOT_UNDER_WINE = (
+    "auditwheel",
+    "mypy",
+    "playwright",
+    "pymarian",
+    "pytest-xdist",
+    "ruff",
+    "types-",
+    "uv",
+)
 
 
 def path(own: str | Path) -> str:
