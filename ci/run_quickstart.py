@@ -39,11 +39,10 @@ def prepare(place: Path) -> Venv:
     return venv
 
 
-def show(*command: str | Path) -> None:
+def show(*command: str | Path, may_ask: bool = False) -> None:
     click.echo(f"\n$ {shlex.join(map(str, command))}")
-    if status := subprocess.run(
-        command, stdin=subprocess.DEVNULL, env=user_environment()
-    ).returncode:
+    stdin = None if may_ask else subprocess.DEVNULL
+    if status := subprocess.run(command, stdin=stdin, env=user_environment()).returncode:
         raise click.ClickException(f"That command ended with status {status}.")
 
 
@@ -64,8 +63,9 @@ def main(place: Path | None) -> None:
         click.echo(f"Installing {wheel.name} in {venv.path}")
         # pip would keep an earlier build that has the same version.
         venv.pip("uninstall", "--yes", "bigdl-cpp")
-        venv.pip("install", f"{wheel}[convert{',sycl' if 'sycl' in backends else ''}]")
-        show(venv.command("init-llama-cpp"), folder)
+        venv.pip("install", f"{wheel}[convert]")
+        # With an Intel GPU, init offers Intel's runtime.
+        show(venv.command("init-llama-cpp"), folder, may_ask=True)
         if not model.exists():
             convert = [models.CHAT_MODEL, "-o", str(model), "--quant", "Q8_0"]
             show(venv.command("bigdl-cpp"), "convert", *convert)
