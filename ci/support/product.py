@@ -53,8 +53,8 @@ class Venv:
         pip: list[str | Path] = [sys.executable, "-m", "pip", "--python", self.python]
         return run(f"pip {arguments[0]}", [*pip, *arguments], env=user_environment(**variables))
 
-    def borrow_extra(self, extra: str) -> None:
-        """Reach an extra's gigabytes in a cached environment, instead of installing them again."""
+    def borrow_extra(self, extra: str) -> Path:
+        """Reach an extra's gigabytes in a cached environment, through the file that is returned."""
         text = "\n".join(pins.load()["extras"][extra])
 
         def fill(folder: Path) -> None:
@@ -62,7 +62,9 @@ class Venv:
 
         requirements = cache.once("extras", extra, text, fill) / "requirements.txt"
         shared = Venv(bootstrap.environment(extra, requirements).parent.parent)
-        (self.site / f"{extra}.pth").write_text(str(shared.site), encoding="utf-8")
+        pointer = self.site / f"{extra}.pth"
+        pointer.write_text(str(shared.site), encoding="utf-8")
+        return pointer
 
 
 def lavapipe_variables() -> dict[str, str]:

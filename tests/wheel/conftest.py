@@ -96,6 +96,15 @@ def lavapipe(needs_backend):
     return lavapipe_variables()
 
 
+@pytest.fixture(scope="module")
+def openvino(venv, needs_backend):
+    """For one file only, as the files run in any order."""
+    needs_backend("openvino")
+    pointer = venv.borrow_extra("openvino")
+    yield
+    pointer.unlink()
+
+
 @pytest.fixture(scope="session")
 def sycl_venv(wheel, needs_backend, tmp_path_factory):
     needs_backend("sycl")

@@ -13,15 +13,11 @@ from support.ollama_server import scratch_environment, serving
 CACHE = ".bigdl-cpp/data/openvino-cache"
 ON_CPU_DEVICE = ("--device", "openvino:0")
 
-
-@pytest.fixture(scope="module", autouse=True)
-def extra(venv, needs_backend):
-    needs_backend("openvino")
-    venv.borrow_extra("openvino")
+pytestmark = pytest.mark.usefixtures("openvino")
 
 
 @pytest.fixture(scope="module")
-def cached(init, model, tmp_path_factory):
+def cached(openvino, init, model, tmp_path_factory):
     """A first run, and one after a move, in a copied folder."""
     place = tmp_path_factory.mktemp("cached")
     init(place / "here", "--copy", *ON_CPU_DEVICE)

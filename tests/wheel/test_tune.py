@@ -29,12 +29,6 @@ def tune(venv, model):
     return tune
 
 
-@pytest.fixture(scope="module")
-def openvino(venv, needs_backend):
-    needs_backend("openvino")
-    venv.borrow_extra("openvino")
-
-
 def backends(report):
     return {trial["backend"]: trial for trial in report["stages"][0]["trials"]}
 
