@@ -4,11 +4,13 @@
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define IS_GPU _ZNK4sycl3_V16device6is_gpuEv
 #define FREE _ZN4sycl3_V14freeEPvRKNS0_5queueERKNS0_6detail13code_locationE
 #define WAIT _ZN4sycl3_V15queue10wait_proxyERKNS0_6detail13code_locationE
+#define MASKED_POWN_32 _Z4pownDv32_fDv32_iS_
 #define TEXT(name) #name
 
 enum { MAX_COMPUTE_UNITS = 0x1002, MAX_WORK_GROUP_SIZE = 0x1004 };
@@ -52,3 +54,7 @@ int clGetDeviceInfo(void *device, unsigned name, size_t size, void *value, size_
     if (status == 0 && value && name == MAX_WORK_GROUP_SIZE) *(size_t *)value = 1024;
     return status;
 }
+
+// Without AVX-512 the runtime lacks this function, so the attention kernels that name it do not link.
+// They call it only for ALiBi, which the tests leave out.
+void MASKED_POWN_32(void) { abort(); }
