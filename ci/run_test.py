@@ -67,6 +67,7 @@ def _model() -> Path:
 def test_here(
     everything: bool, thorough: bool, unit: bool, wheel: Path | None, chosen: tuple[str, ...]
 ) -> None:
+    workers = TWO_FILES_AT_ONCE if everything or thorough else []
     if not chosen:
         # mypy checks both systems from here.
         if sys.platform == "linux":
@@ -76,7 +77,7 @@ def test_here(
             # The bridge is for Linux only.
             step("mypy", "--platform", "win32", "--exclude", "ollama/bridge/", "bigdl_cpp")
             step("lint-imports", "--no-cache")
-        step("pytest", "tests/unit")
+        step("pytest", "tests/unit", *workers)
     if unit:
         if chosen:
             step("pytest", *chosen)
@@ -85,9 +86,7 @@ def test_here(
     brief = not (everything or thorough or wheel)
     shortcuts = ["--draft", "--this-cpu"] if brief else []
     wheel = wheel or build_wheel("--backends", "all" if everything else "cpu,vulkan", *shortcuts)
-    usual = ["tests/wheel", "-m", "not slow"] if brief else ["tests/wheel"]
-    if everything or thorough:
-        usual += TWO_FILES_AT_ONCE
+    usual = ["tests/wheel", "-m", "not slow"] if brief else ["tests/wheel", *workers]
     step("pytest", *(chosen or usual), BIGDL_CPP_TEST_WHEEL=str(wheel))
 
 
