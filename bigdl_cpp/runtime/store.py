@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -89,7 +89,7 @@ def _packed_files(
     wheel: Wheel, place: str | Path, settings: PipSettings, downloads: Path
 ) -> Iterator[tuple[File, bytes]]:
     if isinstance(place, Path):
-        yield from ((file, _read(place, file)) for file in wheel.files)
+        yield from _read(place, wheel.files)
         return
     options, lock = settings.request_options(place), downloads / "lock"
     for done, file in enumerate(wheel.files):
@@ -101,18 +101,19 @@ def _packed_files(
         except download.NoRanges:
             whole = download.Remote(place, wheel.size, wheel.sha256, options=options)
             download.fetch(whole, downloads / wheel.name, wheel.project, lock)
-            yield from ((left, _read(downloads / wheel.name, left)) for left in wheel.files[done:])
+            yield from _read(downloads / wheel.name, wheel.files[done:])
             return
         yield file, (downloads / file.packed_sha256).read_bytes()
 
 
-def _read(wheel: Path, file: File) -> bytes:
+def _read(wheel: Path, files: Iterable[File]) -> Iterator[tuple[File, bytes]]:
     with wheel.open("rb") as stream:
-        stream.seek(file.offset)
-        packed = stream.read(file.packed_size)
-    if hashlib.sha256(packed).hexdigest() != file.packed_sha256:
-        raise DownloadFailed(
-            f"{file.name} in {wheel} is not the file that this version was built with. "
-            "Delete that wheel, and download it again."
-        )
-    return packed
+        for file in files:
+            stream.seek(file.offset)
+            packed = stream.read(file.packed_size)
+            if hashlib.sha256(packed).hexdigest() != file.packed_sha256:
+                raise DownloadFailed(
+                    f"{file.name} in {wheel} is not the file that this version was built with. "
+                    "Delete that wheel, and download it again."
+                )
+            yield file, packed
