@@ -27,7 +27,10 @@ def filler(seed, size=MIB):
 
 @pytest.fixture(scope="module")
 def modelscope_extra(venv, wheel):
+    """For this file only, as the files run in any order."""
     venv.pip("install", f"{wheel}[modelscope]")
+    yield
+    venv.pip("uninstall", "--yes", "modelscope-hub")
 
 
 @pytest.fixture
