@@ -40,7 +40,7 @@ class Model:
     def exit_cause(self) -> str:
         """How the loaded model's process ended, or nothing while it lives."""
         for peer in self._runner.peers if self._runner and self._committed else ():
-            if (status := peer.process.poll()) is not None:
+            if (status := peer.returncode()) is not None:
                 return (
                     f"the model's process ended with {exit_status.as_noun(status)}. "
                     "The next request starts it again"

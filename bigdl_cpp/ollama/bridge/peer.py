@@ -43,9 +43,26 @@ class Peer:
         with self.post(path, body, tie, method) as response:
             return json.loads(response.read())
 
+    def returncode(self) -> int | None:
+        """None only while it can answer.
+
+        poll() also gives None while the kernel frees a model, and while another thread polls.
+        """
+        is_alive = self.process.poll() is None and _has_memory(self.process.pid)
+        return None if is_alive else self.process.wait()
+
     def end(self) -> None:
         self.process.kill()
         self.process.wait()
+
+
+def _has_memory(pid: int) -> bool:
+    """Linux reports no pages from the moment that the main thread exits."""
+    try:
+        with open(f"/proc/{pid}/statm", "rb") as pages:
+            return not pages.read().startswith(b"0 ")
+    except (FileNotFoundError, ProcessLookupError):
+        return False
 
 
 def lines(response: http.client.HTTPResponse) -> Iterator[bytes]:
